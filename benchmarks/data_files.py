@@ -70,7 +70,7 @@ def _in_every_format(folder: Path, count: int) -> dict[str, Path]:
 
 
 def formats() -> Iterator[Row]:
-    yield ["10,000 rows by 30", "`run`", "more than 10 rows of CSV", "peak memory"]
+    yield ["10,000 rows by 30", "`run`", "extra time over a CSV file of 10 rows", "peak memory"]
     with tempfile.TemporaryDirectory() as folder:
         small = _in_every_format(Path(folder, "small"), 10)[".csv"]
         large = _in_every_format(Path(folder, "large"), 10_000)

@@ -22,6 +22,7 @@ from pathlib import Path
 
 from rulesim.cache import code_digest, kept
 from rulesim.kernel.intrinsics import Owner
+from rulesim.kernel.syntax import statements_of
 from rulesim.locations import PACKAGE
 
 SUPPORT = PACKAGE / "kernel" / "lib"
@@ -277,7 +278,7 @@ def _parse_support(text: str) -> _SupportModule:
     """Collect the kernels, memory, constants and includes that a module's source declares."""
     lines, support = text.split("\n"), _SupportModule()
     imported: dict[str, str] = {}
-    for item in ast.parse(text).body:
+    for item in statements_of(text):
         match item:
             case ast.ImportFrom(module=str(package)) if package.startswith(_SUPPORT_PACKAGE):
                 folder = package.removeprefix(_SUPPORT_PACKAGE).replace(".", "/")

@@ -1,14 +1,18 @@
 """Helper processes make the same machine code, and whatever befalls them only costs time."""
 
+import ast
+import gc
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from test_engines import in_fresh_process
 
 from rulesim.engines.llvm import helpers, object_code
+from rulesim.kernel.syntax import statements_of
 
 MODULES = [(f"define i64 @f{n}() {{\n  ret i64 {n}\n}}", n % 3) for n in range(6)]
 
@@ -73,3 +77,23 @@ def test_a_run_with_nothing_edited_loads_neither_parser_nor_translator(write):
     barred = f"import sys; sys.modules.update(dict.fromkeys({unwanted}))"
     again = in_fresh_process("run", rules, "--engine=native", before=barred, RULESIM_CACHE="cache")
     assert (again.returncode, again.stderr) == (0, "")
+
+
+def test_a_second_thread_can_parse_in_the_middle_of_the_first():
+    others, thresholds = [], gc.get_threshold()
+
+    def parse_on_the_other_thread(phase, info):
+        if sys._getframe(1).f_code is ast.parse.__code__ and not others:
+            others.append(other.submit(statements_of, "y = 1"))
+            wait(others, 0.05)
+
+    with ThreadPoolExecutor(1) as other:
+        gc.callbacks.append(parse_on_the_other_thread)
+        gc.set_threshold(500)
+        gc.collect(0)
+        try:
+            assert len(statements_of("x = [1, 2]\n" * 500)) == 500
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(parse_on_the_other_thread)
+    assert all(len(each.result()) == 1 for each in others)

@@ -130,3 +130,25 @@ def test_a_diff_names_the_version_that_has_a_deadlock(write, said, old, new, sid
     write("a.rules", f"{rules}setup:\n    using r:\n        using r:\n            pass\n")
     warned = said("diff", "a.rules", f"--set=units={old}", f"--change=units={new}", "--seeds=2")
     assert warned.count("of the version") == 1 and f"of the version {side} (`a`" in warned
+
+
+def test_a_headline_about_one_metric_names_it(write, said):
+    write("a.rules", "param p = 1\nmetric moved = p\nmetric still = 0")
+    compared = said("diff", "a.rules", "--change=p=2", "--metric=still", "--seeds=2")
+    assert "1 edit did not change still." in compared
+
+
+def test_a_measure_that_no_run_has_is_named(write, said):
+    write("a.rules", "kind Ant:\n    size: int\nmetric largest = max(a.size for a in Ant)")
+    assert "No run has a value for largest." in said("run", "a.rules", "--seeds=3")
+
+
+@pytest.mark.parametrize(
+    ("values", "is_outside"), [("12..20", True), ("12,15", True), ("5..20", False)]
+)
+def test_a_tuning_says_if_the_values_that_it_keeps_are_out_of_range(
+    write, said, values, is_outside
+):
+    write("a.rules", "param p = 10.0\nmetric m = abs(p - 10)")
+    tuned = said("tune", "a.rules", f"--vary=p={values}", "--minimize=m")
+    assert ("although `--vary` excludes them for p" in tuned) == is_outside

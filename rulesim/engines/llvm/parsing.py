@@ -6,6 +6,8 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
+from rulesim.kernel.syntax import statements_of
+
 # A word that is not part of a dotted name.
 _WORD = re.compile(r"(?<![\w.])[a-z_]\w*")
 
@@ -21,7 +23,7 @@ class ParsedKernel(NamedTuple):
 @lru_cache(maxsize=256)
 def parsed(source: str) -> ParsedKernel:
     """Return a kernel's tree, which is shared, and those of its locals that can be registers."""
-    (tree,) = ast.parse(source).body
+    (tree,) = statements_of(source)
     assert isinstance(tree, ast.FunctionDef)
     first_line, last_line = dict[str, int](), dict[str, int]()
     for number, line in enumerate(source.split("\n"), 1):

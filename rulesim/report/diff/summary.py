@@ -150,11 +150,12 @@ def _headline(comparison: Comparison) -> str:
     elif unclear:
         said = f"{edits} made no clear change in {whole}"
     elif any(each.verdict == "equivalent" for each in effects):
-        said = (
-            f"{edits} changed {'none of ' + whole if effects[1:] else 'nothing'} beyond the margin"
-        )
+        verb = f"changed none of {whole}" if effects[1:] else f"did not change {effects[0].name}"
+        said = f"{edits} {verb} beyond the margin"
+    elif effects[1:]:
+        said = f"{edits} changed none of {whole}"
     else:
-        said = f"{edits} changed none of {whole}" if effects[1:] else f"{edits} made no change"
+        said = f"{edits} did not change {effects[0].name}"
     for outcome, verb in TARGET_VERBS.items():
         if count := sum(each.outcome == outcome for each in comparison.targets):
             said += f", and {verb} {counted(count, 'target')}"

@@ -35,6 +35,7 @@ from rulesim.report.formatting import (
     Precision,
     in_unit,
     interval_text,
+    name_list,
     never_text,
     number_cell,
     rough_notes,
@@ -115,6 +116,10 @@ def final_values(findings: RunFindings, for_file: bool) -> list[Block]:
     table = Table(columns, shown, charts, droppable=droppable)
     figures = [Figures(lambda: histograms(findings))] if has_histograms else []
     remarks = rough_notes(reasons)
+    if absent := [
+        e.measure.label for e in findings.listed if e.estimate.missing and not e.estimate.seeds
+    ]:
+        remarks.append(f"No run has a value for {name_list(absent)}.")
     if is_forecast:
         remarks.append(
             "The forecast is the range from p5 to p95. "

@@ -215,7 +215,9 @@ def _remarks(tuned: Tuned) -> list[str]:
     has_answer = tuned.verdict in ("best", "met")
     if tuned.keeps_today:
         hint = " A larger `--budget` could detect a smaller gain." if tuned.is_cut_short else ""
-        lines.append(f"The current values are kept.{hint}")
+        outside = [each.name for each in tuned.plan.varied if each.excludes_today]
+        although = f", although `--vary` excludes them for {name_list(outside)}" if outside else ""
+        lines.append(f"The current values are kept{although}.{hint}")
     elif has_answer and objective and tuned.is_cut_short and not _is_unbeatable(tuned):
         lines.append(
             "The search ended because its budget ran out. A larger `--budget` may find a better "

@@ -47,6 +47,15 @@ class Bounds:
         return (0, len(self.choices) - 1) if self.choices else (self.low, self.high)
 
     @property
+    def excludes_today(self) -> bool:
+        """Whether the value before tuning is known, and is not one of those that are allowed."""
+        if self.today is None:
+            return False
+        if listed := self.choices or self.levels:
+            return self.today not in listed
+        return not self.low <= self.today <= self.high
+
+    @property
     def spans_decades(self) -> bool:
         """Whether it is a range of positive numbers whose ends are at least two decades apart."""
         return self.low > 0 and self.high >= 99.999 * self.low
