@@ -84,7 +84,7 @@ def test_a_second_thread_can_parse_in_the_middle_of_the_first():
 
     def parse_on_the_other_thread(phase, info):
         if sys._getframe(1).f_code is ast.parse.__code__ and not others:
-            others.append(other.submit(statements_of, "y = 1"))
+            others.append(other.submit(ast.literal_eval, "[1]"))
             wait(others, 0.05)
 
     with ThreadPoolExecutor(1) as other:

@@ -541,3 +541,19 @@ def test_repeated_names_are_told_apart_by_an_id(load):
 @pytest.mark.parametrize("text", ["<5", "< 5", ">=100", "≤0.1"])
 def test_a_suppressed_count(load, text):
     assert "write a number, or leave the cell empty" in refusal(load, f"name,v\na,{text}")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "header 1d4:\n    v: int",
+        "header 1..2d6:\n    v: int",
+        "by 1d4:\n    v: int",
+        "where 1d4 == 1:\n    v: int",
+        ":\n    v: int from 1d4",
+    ],
+)
+def test_dice_are_no_number_of_a_row_or_a_column(write, cli, rest):
+    write("t.csv", "name,v\na,1\n")
+    finished = cli("check", write("a.rules", f'table T from "t.csv" {rest}'))
+    assert finished.code == 2 and "a row or a column, but this is dice" in finished.err

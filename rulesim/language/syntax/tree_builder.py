@@ -323,6 +323,13 @@ class TreeBuilder:
     def text(self, span: Span, quoted: str) -> s.Node:
         return s.Literal(span, _ESCAPE.sub(r"\1", quoted[1:-1]))
 
+    def integer(self, span: Span, text: str) -> s.Node:
+        """Return a row's or a column's number. Unlike other numbers, it cannot be dice."""
+        if isinstance(found := self.number(span, text), s.Dice):
+            message = "expected the number of a row or a column, but this is dice"
+            raise InputError(Diagnostic(Code.SYNTAX, message, span))
+        return found
+
     def number(self, span: Span, text: str) -> s.Node:
         if re.fullmatch("[0-9]+[dD][0-9]+", text):
             return s.Dice(span, text)
