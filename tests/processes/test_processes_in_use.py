@@ -235,3 +235,22 @@ def test_old_programs_keep_the_words_of_processes_as_names(model):
         metric within = within
     """
     assert model(rules).run().metrics["within"] == 1 + 3 + (2 + 4 + 3 - 1) * 3
+
+
+@pytest.mark.parametrize("resource", ["NAME.till", "tills[fast if any(NAME in Shop) else slow]"])
+def test_renaming_a_local_in_a_resource_changes_no_draw(model, resource):
+    rules = f"""
+        kind Shop:
+            till: resource = 1
+        enum Lane: slow, fast
+        var tills: resource[Lane] = 1
+        var took: float
+        setup:
+            let {"NAME" if resource.startswith("NAME") else "other"} = spawn Shop
+            using {resource}:
+                wait uniform(0, 1s)
+                took = now
+        metric took = took
+        """
+    first, second = (model(rules.replace("NAME", name), ticks=2).run() for name in ("a", "b"))
+    assert 0 < first.metrics["took"] == second.metrics["took"]

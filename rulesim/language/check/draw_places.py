@@ -6,6 +6,7 @@ added. A draw there is instead named by its *purpose*: the field, var or record 
 changing.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -49,12 +50,20 @@ def _in_block(body: list[t.Statement], held: str = "") -> Iterator[tuple[Node, s
         if any(getattr(node, "place", "") for node in walk(statement)):
             later = body[rank + 1 :]
             if isinstance(statement, t.Using):
-                purpose = f"using {statement.resource.span.brief}"
+                purpose = f"using {_without_locals(statement.resource)}"
             elif isinstance(statement, t.Wait):
                 purpose = f"wait {held or _purpose([statement, *later])}"
             else:
                 purpose = _purpose([statement, *_using(statement, later)])
             yield from _within(statement, purpose)
+
+
+def _without_locals(resource: t.Expr) -> str:
+    """Return a resource's text with `_` for each local, so that renaming one changes no draw."""
+    held = (each for node in walk(resource) for each in vars(node).values())
+    names = {each.name for each in held if isinstance(each, t.Local)}
+    text = resource.span.brief
+    return re.sub(r"(?<![.\w])\w+", lambda word: "_" if word[0] in names else word[0], text)
 
 
 def _using(statement: t.Statement, later: list[t.Statement]) -> Iterator[t.Statement]:
